@@ -15,7 +15,7 @@ include(cmake/sanitize.cmake)
 
 option(SPECCAST_TESTS "Build the tests and benchmarks" OFF)
 option(SPECCAST_ENGINE "Build speccast-measure, which needs the CUDA toolkit" OFF)
-option(SPECCAST_PRECOMPILE "The earlier name of SPECCAST_UNITE" OFF)
+option(SPECCAST_PRECOMPILE "The earlier name of SPECCAST_UNITE" ON)
 option(SPECCAST_UNITE "Compile several sources to a unit, for a quicker first build" ${SPECCAST_PRECOMPILE})
 option(SPECCAST_PYTHON "Build the Python module; pip turns it on" OFF)
 option(SPECCAST_WERROR "Treat warnings as errors" OFF)

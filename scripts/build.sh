@@ -18,7 +18,7 @@ configure() {
     grep -qsx "${option%%=*}:[A-Z]*=${option#*=}" "$folder/CMakeCache.txt" || ready=false
   done
   [[ -f $folder/build.ninja || -f $folder/Makefile ]] && $ready && return
-  [[ -f $folder/CMakeCache.txt ]] || first=(-G Ninja -DSPECCAST_UNITE=ON)
+  [[ -f $folder/CMakeCache.txt ]] || first=(-G Ninja)
   cmake -S "$root" -B "$folder" --log-level=WARNING "${first[@]}" "${@/#/-D}" >&2
 }
 
