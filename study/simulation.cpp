@@ -56,7 +56,8 @@ void check_trace(const Case& inputs, const Deployment& deployment, const Load& l
 }
 
 std::vector<Acceptance> acceptance_for(const Case& inputs, const Deployment& deployment,
-                                       const Load& load, const Profile& profile) {
+                                       const Load& load, const Profile& profile,
+                                       std::optional<double> measured_tau) {
   std::vector<Acceptance> all;
   const auto assumed = inputs.real(col::assume_tau);
   if (deployment.depth == 0) {
@@ -70,6 +71,10 @@ std::vector<Acceptance> acceptance_for(const Case& inputs, const Deployment& dep
     AcceptanceQuery query = acceptance_query(inputs, deployment, workload.label);
     // Under load, requests that differ fall out of step, and a run ends with its slowest.
     query.uneven = load.concurrency != 1;
+    if (measured_tau) {
+      query.assume_tau = measured_tau;
+      query.measured = true;
+    }
     all.push_back(profile.acceptance.resolve(query));
   }
   return all;
@@ -77,11 +82,12 @@ std::vector<Acceptance> acceptance_for(const Case& inputs, const Deployment& dep
 
 }  // namespace
 
-Simulation::Simulation(const Case& inputs, const Profile& profile, const PredictOptions& options)
+Simulation::Simulation(const Case& inputs, const Profile& profile, const PredictOptions& options,
+                       std::optional<double> measured_tau)
     : deployment(deployment_on(profile, inputs)),
       load(load_for(inputs, options.quick)),
       system(profile.serving.system_of(deployment)),
-      acceptance(acceptance_for(inputs, deployment, load, profile)),
+      acceptance(acceptance_for(inputs, deployment, load, profile, measured_tau)),
       pricer(deployment, profile),
       seed_(options.seed),
       quick_(options.quick),

@@ -28,7 +28,9 @@ inline constexpr auto kMetrics = [] {
 class Simulation {
  public:
   /// Throws InputError on a bad case, and Impossible on one that cannot run.
-  Simulation(const Case& inputs, const Profile& profile, const PredictOptions& options);
+  /// A run's `measured_tau` shifts the profile's acceptance until the case has that tau.
+  Simulation(const Case& inputs, const Profile& profile, const PredictOptions& options,
+             std::optional<double> measured_tau = {});
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
 

@@ -18,15 +18,13 @@ bool is_speed(Metric metric) {
 }
 
 /// A run that measured its tau is played with it, so that acceptance has no part in its error.
-Case as_played(const Run& run) {
-  Case inputs = run.inputs;
+std::optional<double> played_tau(const Run& run) {
+  const Case& inputs = run.inputs;
   const int depth = inputs.integer(col::depth).value_or(0);
   const bool one_depth = depth > 0 && !inputs.has(col::depth_schedule) &&
                          inputs.text(col::drafter) != name_of(Family::none);
-  if (run.tau && one_depth && !inputs.has(col::assume_tau) && !inputs.has(col::assume_accept)) {
-    inputs.set(col::assume_tau, *run.tau);
-  }
-  return inputs;
+  const bool assumed = inputs.has(col::assume_tau) || inputs.has(col::assume_accept);
+  return one_depth && !assumed ? run.tau : std::nullopt;
 }
 
 }  // namespace
@@ -40,7 +38,7 @@ PlayedRun::PlayedRun(const Run& run, const Profile& profile, const PredictOption
                      int untold)
     : run_(&run),
       shared_(std::sqrt(untold)),
-      simulation_(std::make_unique<Simulation>(as_played(run), profile, options)) {}
+      simulation_(std::make_unique<Simulation>(run.inputs, profile, options, played_tau(run))) {}
 
 void PlayedRun::play(const Terms& terms) {
   simulation_->set_terms(terms);
@@ -87,6 +85,8 @@ std::vector<Observation> PlayedRun::observations(bool means) const {
     Observation seen{metric,         value,          values_[metric],
                      noise_[metric], gains_[metric], error_kind(*simulation_, metric),
                      traits_[metric]};
+    if (metric == Metric::step_ms && simulation_->single_stream())
+      seen.traits[static_cast<int>(Trait::counted)] = 1;
     const double slope = response_->tau_slopes()[metric];
     if (run_->tau) {
       seen.played *= std::pow(*run_->tau / values_[Metric::tau], slope);

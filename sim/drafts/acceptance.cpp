@@ -185,8 +185,11 @@ Acceptance AcceptanceModel::resolve(const AcceptanceQuery& query) const {
   };
   DraftOdds& odds = acceptance.odds_ = odds_at(belief.mean);
   acceptance.basis_ = "assumed";
-  if (query.assume_tau) {
-    check_assumed_tau(*query.assume_tau, shape);
+  if (query.assume_tau) check_assumed_tau(*query.assume_tau, shape);
+  if (query.assume_tau && query.measured) {
+    odds.shift_to(*query.assume_tau);
+    acceptance.pooled_ = odds.pooled();
+  } else if (query.assume_tau) {
     double spread = 0;
     if (query.uneven) {
       // A tree's requests differ as its chain's do, which is far quicker to work out.

@@ -24,6 +24,9 @@ struct AcceptanceQuery {
   std::vector<double> assume_accept;   ///< A chain's chance through position 1, 2, ...
   /// Requests differ about `assume_tau`, which is then both the run's tau and the median request's.
   bool uneven = false;
+  /// `assume_tau` was measured over a whole run, whose requests differ as they would without it. So
+  /// the median request does better, by as much as in a prediction.
+  bool measured = false;
 
   DraftShape shape() const { return {depth, tree_topk, tree_tokens}; }
   AcceptanceKey key() const { return {family, head, head.empty() ? model : "", workload}; }

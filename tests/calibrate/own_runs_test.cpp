@@ -54,6 +54,24 @@ TEST(OwnRuns, ASlowNodeDoesNotPassForAModelThatIsSlowOnEveryGpu) {
   }
 }
 
+// The median request of a deep draft is some 4% faster than the run's tau says. A fit that forgot
+// so would lay that to the step, and a prediction would then count it twice.
+TEST(OwnRuns, ThatAgreeWithThePredictionLeaveItWhereItWas) {
+  const Case drafted{{"model", "qwen3-8b"}, {"gpu", "h100"},       {"tp", "1"},
+                     {"engine", "sglang"},  {"drafter", "dflash"}, {"depth", "15"},
+                     {"workload", "gsm8k"}, {"osl", "400"},        {"requests", "200"}};
+  for (const int load : {1, 8}) {
+    const Case inputs = Case(drafted).set("concurrency", load);
+    const Prediction before = predict(inputs, shipped_profile());
+    Evidence evidence;
+    evidence.runs.push_back({.inputs = inputs,
+                             .tpot_ms = before[Metric::tpot_ms].value,
+                             .tau = before[Metric::tau].value});
+    const Profile profile = calibrate(evidence, shipped_profile()).profile;
+    EXPECT_NEAR(tpot(inputs, profile) / before[Metric::tpot_ms].value, 1, 0.005) << load;
+  }
+}
+
 TEST(OwnRuns, TheirOrderMakesNoDifferenceAndOneDoesNotOutvoteSix) {
   const Evidence good = runs_slower_by(1.2, {1, 2, 4, 8, 12, 16}), odd = runs_slower_by(3.6, {8});
   Evidence both = odd;

@@ -33,12 +33,14 @@ enum class Trait {
   full_cache,
   ungraphed,
   pooled_throughput,
-  unrecorded
+  unrecorded,
+  /// One stream's measured step, which is more exact than a speed. No prediction has this trait.
+  counted
 };
 
-inline constexpr std::array<std::string_view, 8> kTraitNames{
-    "pools",     "groups", "drafts", "load", "full_cache", "ungraphed", "pooled_throughput",
-    "unrecorded"};
+inline constexpr std::array<std::string_view, 9> kTraitNames{
+    "pools",      "groups", "drafts", "load", "full_cache", "ungraphed", "pooled_throughput",
+    "unrecorded", "counted"};
 
 using Traits = std::array<double, kTraitNames.size()>;
 
