@@ -67,9 +67,10 @@ PlayedStep play(const StepCost& cost, const EngineRules& rules, const Terms& ter
     const bool piecewise = cost.launch == Launch::graph && !rules.one_draft_graph;
     const double layers = piecewise ? pass->layers * terms[Term::host_draft_layer] : 0;
     for (int i = 0; i < pass->repeat; ++i) {
-      done =
-          run_pass(*pass, on_host(captured ? 0 : terms[Term::draft_host] * terms[Term::host_pass]),
-                   done + slow * terms[Term::draft_host] * terms[Term::sync_pass], layers);
+      // Between the passes of one graph the host has nothing to prepare, and is not waited for.
+      const double share = captured ? 0 : terms[Term::draft_host];
+      done = run_pass(*pass, on_host(share * terms[Term::host_pass]),
+                      done + slow * share * terms[Term::sync_pass], layers);
       captured = rules.one_draft_graph;
     }
   }

@@ -39,6 +39,13 @@ TEST(StepEvents, AHostBoundStepGainsNothingFromAFasterGpu) {
   EXPECT_NEAR(seconds(eagle_step(10), Engine::sglang, terms), 20 + 3 * 1.5, 1e-9);
 }
 
+TEST(StepEvents, TheGpuWaitsOnlyBeforeDraftPassesThatTheHostStarts) {
+  Terms terms = idle_host();
+  terms[Term::sync_pass] = 7;
+  EXPECT_NEAR(seconds(eagle_step(10), Engine::vllm, terms), 16.5 + 3 * 7, 1e-9);
+  EXPECT_NEAR(seconds(eagle_step(10), Engine::sglang, terms), 16.5 + 7, 1e-9);
+}
+
 TEST(StepEvents, ADrafterThatIsNotCapturedWholeIsStartedLayerByLayer) {
   Terms terms = idle_host();
   terms[Term::host_draft_layer] = 20;
