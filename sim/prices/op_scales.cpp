@@ -16,7 +16,7 @@ CurveScales times(const CurveScales& scales, double floor, double rest) {
 struct ScalesOf {
   const Terms& terms;
   Role role;
-  double prompt_share;
+  PassShares shares;
 
   CurveScales both(Term floor, Term rest) const { return {terms[floor], terms[rest], terms[rest]}; }
   CurveScales as_mixer(const CurveScales& scales) const {
@@ -42,9 +42,10 @@ struct ScalesOf {
   CurveScales operator()(const Experts& op) const {
     // With few rows an expert, the arithmetic is unpacking weights and padding, and goes with them.
     const double full = op.rows / (op.rows + kHalfTileRows * op.touched);
-    const double memory = terms[Term::expert_memory];
+    const double memory =
+        terms[Term::expert_memory] * std::lerp(1.0, terms[Term::verify_experts], shares.drafted);
     const double compute =
-        terms[Term::expert_compute] * std::lerp(1.0, terms[Term::prompt_experts], prompt_share);
+        terms[Term::expert_compute] * std::lerp(1.0, terms[Term::prompt_experts], shares.prompts);
     return {terms[Term::floor] * terms[Term::expert_floor], memory,
             std::lerp(memory, compute, full)};
   }
@@ -64,8 +65,8 @@ struct ScalesOf {
 
 }  // namespace
 
-CurveScales scales_of(const Op& op, Role role, const Terms& terms, double prompt_share) {
-  const CurveScales scales = std::visit(ScalesOf{terms, role, prompt_share}, op);
+CurveScales scales_of(const Op& op, Role role, const Terms& terms, const PassShares& shares) {
+  const CurveScales scales = std::visit(ScalesOf{terms, role, shares}, op);
   // Engines run the shared experts on a second stream, beside the routed ones.
   const bool shared =
       role == Role::shared_gate_up || role == Role::shared_activation || role == Role::shared_down;

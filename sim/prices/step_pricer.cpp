@@ -27,9 +27,19 @@ bool runs_in_halves(const Deployment& deployment, const StepShape& shape) {
          (shape.sequences > 1 || shape.prefill_tokens > 1);
 }
 
-double prompt_share(const Pass& pass) {
-  return pass.prefill_tokens /
-         std::max(1.0 * pass.prefill_tokens + pass.sequences * pass.width, 1.0);
+const Experts* routed_experts(const Pass& pass) {
+  for (const Block& block : pass.blocks) {
+    for (const auto& [role, op] : block.ops) {
+      if (const auto* experts = std::get_if<Experts>(&op)) return experts;
+    }
+  }
+  return nullptr;
+}
+
+TokenGroups token_groups(const Deployment& deployment, const Pass& pass, const Experts& op) {
+  const int sequences = std::min(pass.sequences * deployment.layout.dp, op.tokens / pass.width);
+  const int prompt_tokens = op.tokens - sequences * pass.width;
+  return {sequences, pass.width, prompt_tokens > 0 ? 1 : 0, prompt_tokens};
 }
 
 Terms nudged(Terms terms, Term term) {
@@ -107,11 +117,9 @@ Source StepPricer::source_of(const Op& op) const {
 
 ExpertLoad StepPricer::expert_load(const Pass& pass, const Experts& op, const Terms& terms) const {
   const bool target = pass.kind == Pass::Kind::target;
-  const int sequences = std::min(pass.sequences * deployment_.layout.dp, op.tokens / pass.width);
-  const int prompt_tokens = op.tokens - sequences * pass.width;
   ExpertLoad load = (target ? target_router_ : draft_router_)
-                        ->load({sequences, pass.width, prompt_tokens > 0 ? 1 : 0, prompt_tokens},
-                               deployment_.layout.ep, terms[Term::agreement]);
+                        ->load(token_groups(deployment_, pass, op), deployment_.layout.ep,
+                               terms[Term::agreement]);
   // Scaled as a logarithm, the busiest group stays above the mean and grows smoothly. That spare
   // copies even it out as a square root is an assumption: no run records them.
   const Layout& layout = deployment_.layout;
@@ -133,6 +141,22 @@ ExpertLoad StepPricer::expert_load(const Pass& pass, const Experts& op, const Te
   return load;
 }
 
+PassShares StepPricer::shares_of(const Pass& pass, const Terms& terms) const {
+  PassShares shares{pass.prefill_tokens /
+                    std::max(1.0 * pass.prefill_tokens + pass.sequences * pass.width, 1.0)};
+  const bool verifies = pass.kind == Pass::Kind::target && pass.width > 1;
+  if (const Experts* op = verifies ? routed_experts(pass) : nullptr) {
+    TokenGroups tokens = token_groups(deployment_, pass, *op);
+    const auto touched = [&] {
+      return target_router_->load(tokens, 1, terms[Term::agreement]).touched;
+    };
+    const double all = experts_touched_.value_or(touched());
+    tokens.width = 1;
+    shares.drafted = all > 0 ? std::max(1 - touched() / all, 0.0) : 0;
+  }
+  return shares;
+}
+
 template <typename Visit>
 void StepPricer::route_ops(const Pass& pass, const Terms& terms, Visit visit) const {
   std::optional<ExpertLoad> load;
@@ -151,9 +175,9 @@ void StepPricer::route_ops(const Pass& pass, const Terms& terms, Visit visit) co
 template <typename Visit>
 void StepPricer::price_ops(const Pass& pass, const Terms& terms, Visit visit) const {
   const double factor = pass.kind == Pass::Kind::draft ? terms[Term::draft_kernels] : 1;
-  const double prompts = prompt_share(pass);
+  const PassShares shares = shares_of(pass, terms);
   route_ops(pass, terms, [&](const Op& op, Role role, int count) {
-    visit(op, role, count, factor * kernels_.price(op, scales_of(op, role, terms, prompts)));
+    visit(op, role, count, factor * kernels_.price(op, scales_of(op, role, terms, shares)));
   });
 }
 
@@ -194,23 +218,25 @@ double StepPricer::seconds(const PlannedStep& step, const Terms& terms) const {
 void StepPricer::add_kernel_slopes(const Pass& pass, const Terms& terms, double by_gpu,
                                    double by_link, Terms& slopes) const {
   const double factor = pass.kind == Pass::Kind::draft ? terms[Term::draft_kernels] : 1;
-  const double prompts = prompt_share(pass);
+  const PassShares shares = shares_of(pass, terms);
   Terms moved = terms;
   route_ops(pass, terms, [&](const Op& op, Role role, int count) {
     const double weight =
         factor * count * (std::holds_alternative<Collective>(op) ? by_link : by_gpu);
-    const CurveScales scales = scales_of(op, role, terms, prompts);
+    const CurveScales scales = scales_of(op, role, terms, shares);
     const double price = kernels_.price(op, scales);
     if (pass.kind == Pass::Kind::draft) slopes[Term::draft_kernels] += weight * price;
     for (const TermInfo& info : term_table()) {
       if (!is_kernel_term(info.term)) continue;
       moved[info.term] *= 1 + kNudge;
-      const CurveScales other = scales_of(op, role, moved, prompts);
+      const CurveScales other = scales_of(op, role, moved, shares);
       const auto* experts = std::get_if<Experts>(&op);
       if (experts != nullptr && (info.term == Term::agreement || info.term == Term::imbalance)) {
         const Op rerouted = routed(*experts, expert_load(pass, *experts, moved));
         slopes[info.term] +=
-            weight * (kernels_.price(rerouted, scales_of(rerouted, role, terms, prompts)) - price) /
+            weight *
+            (kernels_.price(rerouted, scales_of(rerouted, role, terms, shares_of(pass, moved))) -
+             price) /
             kNudge;
       } else if (other.floor != scales.floor || other.memory != scales.memory ||
                  other.compute != scales.compute) {

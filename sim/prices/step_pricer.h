@@ -5,6 +5,7 @@
 #include "models/plan.h"
 #include "sim/drafts/routing.h"
 #include "sim/prices/kernel_curves.h"
+#include "sim/prices/op_scales.h"
 #include "sim/prices/step_events.h"
 #include "sim/prices/step_parts.h"
 
@@ -46,6 +47,7 @@ class StepPricer {
  private:
   Source source_of(const Op& op) const;
   ExpertLoad expert_load(const Pass& pass, const Experts& op, const Terms& terms) const;
+  PassShares shares_of(const Pass& pass, const Terms& terms) const;
   /// Calls `visit(op, role, count)` for every op of one run of the pass, with its experts routed.
   template <typename Visit>
   void route_ops(const Pass& pass, const Terms& terms, Visit visit) const;

@@ -15,7 +15,7 @@ enum class Term {
   sync_step, sync_sequence, sync_verify, sync_lookup, sync_block,
   front_request, front_token, draft_host,
   expert_floor, shared_experts, imbalance, mixer_kernels, verify_cache,
-  exchange_latency, exchange_bandwidth, prompt_experts,
+  exchange_latency, exchange_bandwidth, prompt_experts, verify_experts,
   host_chunk, sync_prefill, sync_pass, sync_token, sync_groups, sync_drafting,
   host_draft_layer,
   front_backlog, front_stall, handoff, transfer, unoverlapped,

@@ -7,6 +7,8 @@ namespace {
 
 /// Kernel tables fix a factor to some tens of percent, and a guess fixes a time to about double.
 constexpr double kSharedFactor = 0.3, kSharedTime = 0.8;
+/// About how far the routing law, with a router left out, is from the experts that a draft adds.
+constexpr double kUntracedRouter = 0.2;
 
 /// Of those widths, for each narrower scope.
 double width_share(Scope scope) {
@@ -102,6 +104,7 @@ Spreads starting_spreads() {
          sync_block, sync_drafting});
   moves(Scope::model, {software, overheads},
         {expert_memory, expert_compute, decode_attention, verify_attention, agreement, imbalance});
+  all[static_cast<int>(Scope::model)][static_cast<int>(verify_experts)] = kUntracedRouter;
   moves(Scope::port, {software, overheads, host},
         {expert_memory, expert_compute, decode_attention, prefill_attention, host_launch,
          draft_host, front_request});
