@@ -9,7 +9,6 @@
 #include "calibrate/serving/screening.h"
 #include "import/tables/runs_table.h"
 #include "io/error.h"
-#include "io/statistics.h"
 #include "models/engines/releases.h"
 
 namespace speccast {
@@ -84,17 +83,11 @@ std::vector<KeptRun> fitted_of(std::span<const Run> added, const ServingFit& fit
 }
 
 /// Undated runs are played as of the newest release. In a base they must not vouch for it, so a
-/// setup that has no others is moved to the middle of the dated builds, about where the fit had it.
-void date_the_undated(FittedOffsets& fitted, int last_day) {
-  std::vector<double> days;
-  for (const auto& [line, builds] : fitted.lines) {
-    for (const FittedBuild& build : builds) {
-      if (build.day <= last_day) days.push_back(build.day);
-    }
-  }
+/// setup that has no others is moved to the day at which the fit had it.
+void date_the_undated(FittedOffsets& fitted, int last_day, int middle_day) {
   for (auto& [line, builds] : fitted.lines) {
-    if (days.empty() || builds.front().day <= last_day) continue;
-    builds.front().day = static_cast<int>(median(days));
+    if (builds.front().day <= last_day) continue;
+    builds.front().day = middle_day;
     builds.front().versions.clear();
   }
 }
@@ -150,7 +143,8 @@ std::vector<Run> refit_with(std::span<const Run> added, Profile& profile,
   profile.serving = std::move(fit.model);
   profile.base_refitted &= lost > 0;
   if (becomes_base) {
-    date_the_undated(profile.serving.own, profile.serving.variation.last_day);
+    if (fit.middle_day)
+      date_the_undated(profile.serving.own, profile.serving.variation.last_day, *fit.middle_day);
     profile.serving.settled =
         std::make_shared<const FittedOffsets>(std::exchange(profile.serving.own, {}));
     kept.clear();

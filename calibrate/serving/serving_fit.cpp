@@ -1,5 +1,7 @@
 #include "calibrate/serving/serving_fit.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -85,7 +87,8 @@ ServingFit fit_serving(std::span<const Run> runs, const Profile& base,
   }
   OffsetFit fit(start, played.batches());
   converge(played, fit, founding && timed.size() >= kLeastToLearn);
-  ServingFit result{fit.model(played.residuals), {}};
+  ServingFit result{.model = fit.model(played.residuals),
+                    .middle_day = middle_day(played.batches())};
   if (founding) learn_tails(played, fit, result.model, report);
 
   report.notes.insert(report.notes.end(), played.notes.begin(), played.notes.end());

@@ -100,22 +100,23 @@ class Collector {
   std::map<std::string, std::set<int>> days_;
 };
 
-/// A run with no version or date is predicted as the newest release, but is no evidence of how that
-/// release differs from older ones. Beside dated runs, it counts as of their middle.
 std::vector<int> days_for_time(const ServingModel& base, std::span<const Batch> batches) {
-  std::vector<double> dated;
-  for (const Batch& batch : batches) {
-    if (batch.system.dated) dated.push_back(batch.system.day);
-  }
-  const bool placed = !dated.empty() && !base.settled && !base.dense;
-  const int middle = static_cast<int>(median(dated));
+  const std::optional<int> middle = base.settled || base.dense ? std::nullopt : middle_day(batches);
   std::vector<int> days;
   for (const Batch& batch : batches)
-    days.push_back(placed && !batch.system.dated ? middle : batch.system.day);
+    days.push_back(batch.system.dated ? batch.system.day : middle.value_or(batch.system.day));
   return days;
 }
 
 }  // namespace
+
+std::optional<int> middle_day(std::span<const Batch> batches) {
+  std::vector<double> dated;
+  for (const Batch& batch : batches) {
+    if (batch.system.dated) dated.push_back(batch.system.day);
+  }
+  return dated.empty() ? std::nullopt : std::optional(static_cast<int>(median(dated)));
+}
 
 Unknowns::Unknowns(const ServingModel& base, std::span<const Batch> batches)
     : days_(days_for_time(base, batches)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -17,6 +18,10 @@ struct Batch {
   int runs = 0;
   std::set<std::string> versions, sizes;
 };
+
+/// A run with no version or date is predicted as the newest release, but is no evidence of how that
+/// release differs from older ones. A founding fit counts it as of this day, if any run is dated.
+std::optional<int> middle_day(std::span<const Batch> batches);
 
 /// The unknowns that some batches of runs bring to a base. Each is a Cause, in its deviations.
 /// What the base's own runs have settled is copied for each setup, so new runs move their own

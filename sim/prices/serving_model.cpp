@@ -145,10 +145,14 @@ void ServingModel::take_builds(const System& system, const std::vector<Membershi
   for (const auto& [build, weight] : near.weights) carried += weight;
   // What a user's runs show of their machine does not fade with the software's date.
   const bool lasting = own.lines.contains(system.line());
+  Terms drift;
+  add_scaled(drift, kDriftError, wide_logs(memberships(plain, system.day, variation.last_day)));
   for (const auto& [build, weight] : near.weights) {
     const double share = !lasting ? weight : near.weights.size() == 1 ? 1 : weight / carried;
+    const Terms wide = wide_logs(memberships(plain, build->day, variation.last_day));
     add_scaled(belief.logs, share, build->logs);
-    add_scaled(belief.logs, -share, wide_logs(memberships(plain, build->day, variation.last_day)));
+    add_scaled(belief.logs, -share, wide);
+    if (build == near.nearest) add_scaled(drift, -kDriftError, wide);
   }
   belief.add(fmt::format("fitted {} {}", system.line(), near.nearest->day), near.nearest->factor);
   belief.nearness = std::min(2 * (1 - near.fresh), 1.0);
@@ -164,9 +168,6 @@ void ServingModel::take_builds(const System& system, const std::vector<Membershi
       belief);
 
   const std::vector<Membership> then = memberships(plain, near.nearest->day, variation.last_day);
-  Terms drift;
-  add_scaled(drift, kDriftError, wide_logs(memberships(plain, system.day, variation.last_day)));
-  add_scaled(drift, -kDriftError, wide_logs(then));
   belief.add(fmt::format("drift {} {}", system.line(), system.day), std::span(&drift, 1));
   for (Membership member : scopes) {
     if (near.nearest->variants.contains(member.variant)) continue;
