@@ -12,6 +12,7 @@ from held_out import (
     Row,
     checks,
     coverage,
+    fit,
     left_out,
     mean_error,
     outcomes,
@@ -28,17 +29,24 @@ VERSIONS = {"vllm": "0.24.0", "sglang": "0.5.14"}
 PARTS = ("forward_ms", "verify_ms", "draft_ms", "communication_ms", "host_ms")
 
 
-def predicted(**inputs: object) -> dict[str, Any]:
+def predicted(profile: Path | str = "shipped", /, **inputs: object) -> dict[str, Any]:
     case = PROTOCOL | EAGLE | {key: str(each) for key, each in inputs.items()}
-    return predictions([case | {"engine_version": VERSIONS[case.get("engine", "vllm")]}])[0]
+    return predictions([case | {"engine_version": VERSIONS[case.get("engine", "vllm")]}], profile)[
+        0
+    ]
 
 
 def figure(metric: dict[str, float], digits: int) -> str:
     return f"{metric['value']:.{digits}f} ({metric['lo']:.{digits}f} to {metric['hi']:.{digits}f})"
 
 
-def step(**inputs: object) -> float:
-    return float(predicted(**inputs)["step_ms"]["value"])
+def step(profile: Path | str = "shipped", /, **inputs: object) -> float:
+    return float(predicted(profile, **inputs)["step_ms"]["value"])
+
+
+def ngram_token(profile: Path | str = "shipped") -> float:
+    five, eight = (step(profile, drafter="ngram", head="", depth=depth) for depth in (5, 8))
+    return (eight - five) / 3
 
 
 def within(claim: str, reported: float, ours: dict[str, float], digits: int) -> list[object]:
@@ -54,7 +62,6 @@ def near(claim: str, reported: float, ours: float, slack: float) -> list[object]
 
 def claims() -> str:
     deepest, rerun = predicted(engine="sglang", depth=7), predicted(engine="sglang", depth=6)
-    ngram = {depth: step(drafter="ngram", head="", depth=depth) for depth in (5, 8)}
     # A difference of two runs is given three times the 1% by which a step repeats, of one step.
     rows = [
         within("SGLang, depth 7: tok/s", 505.9, deepest["tok_s_user"], 1),
@@ -64,7 +71,7 @@ def claims() -> str:
             "The same for each GPU", 127.9, {k: v / 4 for k, v in rerun["tok_s_user"].items()}, 1
         ),
         within("The step with no speculation: ms", 6.6, predicted(depth=0)["step_ms"], 2),
-        near("One more verified token, by n-gram: ms", 0.397, (ngram[8] - ngram[5]) / 3, 0.06),
+        near("One more verified token, by n-gram: ms", 0.397, ngram_token(), 0.06),
         near(
             "SGLang's saving at depth 5: ms",
             2.1,
@@ -208,6 +215,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         profile = Path(folder, "profile.json")
         scores, eight = accuracy(profile), eight_gpus(profile)
+        alone = ngram_token(fit(RUNS, profile))
     pairs, split = reversal()
     write_page(
         "record.md",
@@ -224,6 +232,9 @@ With the shipped profile, which was fitted on these runs: agreement here is a fi
 A difference of two runs is judged to about 3% of a step, and the n-gram figure to its own 0.06 ms.
 
 {claims()}
+
+Fitted to the record alone, the n-gram token takes {alone:.2f} ms. The shipped fit also holds InferenceX's runs of this
+setup, in which an expert costs less, and one pair of runs does not outweigh them.
 
 ## Accuracy on runs left out
 
