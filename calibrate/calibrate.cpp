@@ -26,7 +26,7 @@ Run with_drafter(const Run& given, const Profile& profile) {
   }
   run.inputs.set(col::drafter, name_of(deployment.drafter.family))
       .set(col::depth, deployment.depth);
-  if (deployment.drafter.tree_tokens > 0) {
+  if (deployment.drafter.tree_tokens > 0 && !deployment.drafter.adaptive) {
     run.inputs.set(col::tree_topk, deployment.drafter.tree_topk)
         .set(col::tree_tokens, deployment.drafter.tree_tokens);
   }
@@ -36,11 +36,7 @@ Run with_drafter(const Run& given, const Profile& profile) {
 /// Acceptance is kept by workload and depth, so a run that mixes them cannot be laid to any one.
 /// An unnamed head goes by its target's name, however the path to that is spelt.
 std::vector<Run> unmixed(std::vector<Run> runs, const Profile& profile) {
-  std::erase_if(runs, [](const Run& run) {
-    return run.inputs.has(col::depth_schedule) || run.inputs.has(col::assume_tau) ||
-           run.inputs.has(col::assume_accept) || run.inputs.text(col::adaptive_depth) == "on" ||
-           run.inputs.text(col::workload).find('=') != std::string::npos;
-  });
+  std::erase_if(runs, [](const Run& run) { return !has_one_draft(run); });
   for (Run& run : runs) {
     const Deployment deployment = deployment_on(profile, run.inputs, false);
     run.inputs.set(col::model, deployment.model.name).set(col::head, deployment.drafter.head);

@@ -77,6 +77,13 @@ std::vector<Reading> readings_of(const Run& run, bool means) {
   return readings;
 }
 
+bool has_one_draft(const Run& run) {
+  const Case& inputs = run.inputs;
+  return !inputs.has(col::depth_schedule) && inputs.text(col::adaptive_depth) != "on" &&
+         inputs.text(col::workload).find('=') == std::string::npos &&
+         !inputs.has(col::assume_tau) && !inputs.has(col::assume_accept);
+}
+
 std::vector<bool> latencies_are_means(std::span<const Run> runs,
                                       std::span<const FirstTokenTimes> simulated,
                                       std::vector<std::string>& notes) {

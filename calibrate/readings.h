@@ -18,6 +18,9 @@ struct Reading {
 /// Every figure of a run. With `means`, its ttft_ms and tpot_ms are means over requests.
 std::vector<Reading> readings_of(const Run& run, bool means);
 
+/// Whether a run's tau is that of one depth on one workload, with no acceptance assumed.
+bool has_one_draft(const Run& run);
+
 /// What the simulator gives for a run's time to first token; 0 where it gave nothing.
 struct FirstTokenTimes {
   double median_ms = 0, mean_ms = 0;

@@ -17,14 +17,13 @@ bool is_speed(Metric metric) {
          metric == Metric::tpot_mean_ms;
 }
 
-/// A run that measured its tau is played with it, so that acceptance has no part in its error.
+/// A run that measured its tau is played with it, so that acceptance has no part in its error. The
+/// tau of a mix of depths or workloads is that of none of them, and is allowed for afterwards.
 std::optional<double> played_tau(const Run& run) {
   const Case& inputs = run.inputs;
-  const int depth = inputs.integer(col::depth).value_or(0);
-  const bool one_depth = depth > 0 && !inputs.has(col::depth_schedule) &&
-                         inputs.text(col::drafter) != name_of(Family::none);
-  const bool assumed = inputs.has(col::assume_tau) || inputs.has(col::assume_accept);
-  return one_depth && !assumed ? run.tau : std::nullopt;
+  const bool drafts = inputs.integer(col::depth).value_or(0) > 0 &&
+                      inputs.text(col::drafter) != name_of(Family::none);
+  return drafts && has_one_draft(run) ? run.tau : std::nullopt;
 }
 
 }  // namespace

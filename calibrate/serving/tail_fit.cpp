@@ -65,10 +65,12 @@ std::vector<LeftOut> leave_out(const PlayedRuns& played, OffsetFit& fit,
       const Simulation& simulation = run.simulation();
       const Metric metric = played.observations()[i].metric;
       LeftOut& found = all.emplace_back(LeftOut{i, belief.nearness, each.error, 0, 0, each.noise});
+      Traits predicted = each.traits;
+      predicted[static_cast<int>(Trait::counted)] = 0;
       found.serving =
           std::hypot(std::sqrt(belief.variance(each.slopes)),
                      model_error(model, each.kind, simulation.system, simulation.deployment,
-                                 each.traits, run.response().datasheet_share()));
+                                 predicted, run.response().datasheet_share()));
       if (model.has_run(simulation.system)) continue;
       ByMetric<Terms> slopes;
       slopes[metric] = each.slopes;

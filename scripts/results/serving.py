@@ -195,7 +195,8 @@ unofficial) on H100, H200, B200, B300, GB200, GB300, MI300X, MI325X and MI355X; 
 published campaigns with speculation; and GloriaXimingLu/inferencex-profiling.
 `scripts/results/serving.py DATA` rebuilds this page.
 
-Each fit starts from `--base hardware`, and a run's measured tau is given. A system is every run of a
+Each fit starts from `--base hardware`, and a run's measured tau is given as `assume_tau`, which
+leaves out the median request's slight lead over it. A system is every run of a
 model on a GPU with an engine. The three runs are a campaign's lowest, middle and highest concurrency, and are not
 scored. A half-width is the longer side of the 90% interval, which for a time is the slow side. The shipped profile is
 fitted on all runs.

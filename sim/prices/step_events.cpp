@@ -67,7 +67,7 @@ PlayedStep play(const StepCost& cost, const EngineRules& rules, const Terms& ter
     const bool piecewise = cost.launch == Launch::graph && !rules.one_draft_graph;
     const double layers = piecewise ? pass->layers * terms[Term::host_draft_layer] : 0;
     for (int i = 0; i < pass->repeat; ++i) {
-      // Between the passes of one graph the host has nothing to prepare, and is not waited for.
+      // An engine that drafts in one graph prepares all passes at once, and waits only for that.
       const double share = captured ? 0 : terms[Term::draft_host];
       done = run_pass(*pass, on_host(share * terms[Term::host_pass]),
                       done + slow * share * terms[Term::sync_pass], layers);

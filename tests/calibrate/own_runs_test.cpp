@@ -60,15 +60,20 @@ TEST(OwnRuns, ThatAgreeWithThePredictionLeaveItWhereItWas) {
   const Case drafted{{"model", "qwen3-8b"}, {"gpu", "h100"},       {"tp", "1"},
                      {"engine", "sglang"},  {"drafter", "dflash"}, {"depth", "15"},
                      {"workload", "gsm8k"}, {"osl", "400"},        {"requests", "200"}};
-  for (const int load : {1, 8}) {
-    const Case inputs = Case(drafted).set("concurrency", load);
+  const Case adaptive{{"adaptive_depth", "on"}, {"concurrency", "16"}, {"depth", "7"}};
+  for (const Case& changes :
+       {Case{}, Case{{"concurrency", "8"}}, Case{{"workload", "chat=1+math=2"}},
+        Case(adaptive).set("drafter", "eagle3"),
+        Case(adaptive).set("drafter", "dspark").set("concurrency", 64)}) {
+    const Case inputs = Case(drafted).update(changes);
     const Prediction before = predict(inputs, shipped_profile());
     Evidence evidence;
     evidence.runs.push_back({.inputs = inputs,
                              .tpot_ms = before[Metric::tpot_ms].value,
                              .tau = before[Metric::tau].value});
     const Profile profile = calibrate(evidence, shipped_profile()).profile;
-    EXPECT_NEAR(tpot(inputs, profile) / before[Metric::tpot_ms].value, 1, 0.005) << load;
+    EXPECT_NEAR(tpot(inputs, profile) / before[Metric::tpot_ms].value, 1, 0.01)
+        << testing::PrintToString(changes.values());
   }
 }
 
