@@ -38,10 +38,33 @@ std::size_t end_of_targets(const Tokens& tokens) {
   return end;
 }
 
+bool only_reads(std::string_view callee) {
+  const bool is_class = callee[0] >= 'A' && callee[0] <= 'Z';
+  return (is_class && (callee.ends_with("EngineArgs") || callee.ends_with("Config"))) ||
+         is_listed(callee, "LLM Engine Runtime dict str len print pprint dump dumps info debug");
+}
+
+/// Any use of a whole value shares it, but for spreading, testing, and nesting it in a dict.
+void take_shared(const Tokens& tokens, std::size_t targets, PythonNames& names) {
+  std::vector<bool> read{false};  // By open bracket.
+  for (std::size_t at = targets + 1; at + 2 < tokens.size(); ++at) {
+    const std::string_view token = tokens[at], before = tokens[at - 1], next = tokens[at + 1];
+    if (bracket_step(token) > 0) {
+      const bool calls = token == "(" && name_length(before) > 0;
+      read.push_back(calls ? only_reads(before) : read.back());
+    } else if (bracket_step(token) < 0) {
+      if (read.size() > 1) read.pop_back();
+    } else if (!read.back() && !is_listed(before, "* . : if not in") && !is_listed(next, "[ . =")) {
+      names.shared.emplace(token);
+    }
+  }
+}
+
 void take_tokens(Tokens tokens, PythonNames& names) {
   const std::size_t count = tokens.size();
   tokens.resize(count + 2);  // To look ahead.
   const std::size_t targets = end_of_targets(tokens);
+  take_shared(tokens, targets, names);
   std::string_view binds_until;
   for (std::size_t at = 0; at < count; ++at) {
     const std::string_view token = tokens[at], before = at > 0 ? tokens[at - 1] : "",
@@ -76,8 +99,12 @@ int bracket_step(std::string_view token) {
   return token == ")" || token == "]" || token == "}" ? -1 : 0;
 }
 
+std::size_t python_quote_length(std::string_view text) {
+  return text.starts_with(std::string(3, text[0])) ? 3 : 1;
+}
+
 std::size_t python_string_length(std::string_view text) {
-  const std::string quote(text.starts_with(std::string(3, text[0])) ? 3 : 1, text[0]);
+  const std::string_view quote = text.substr(0, python_quote_length(text));
   for (std::size_t at = quote.size(); at < text.size(); at += text[at] == '\\' ? 2 : 1) {
     if (text.substr(at).starts_with(quote)) return at + quote.size();
     if (text[at] == '\n' && quote.size() == 1) return at;

@@ -150,8 +150,9 @@ class PythonValues {
   /// What a name stands for, if no binding or change of it is left that was not followed.
   Json value_of(const std::string& name) {
     const auto known = names_.find(name);
-    return known != names_.end() && uses_.writes[name] == 1 ? known->second
-                                                            : Json("$(" + name + ")");
+    const bool settled = known != names_.end() && uses_.writes[name] == 1 &&
+                         !(known->second.is_object() && uses_.shared.contains(name));
+    return settled ? known->second : Json("$(" + name + ")");
   }
 
   /// Up to one of `stops` that is outside brackets, strings and comments.
@@ -229,16 +230,14 @@ class PythonValues {
   }
 
   std::string take_text() {
-    const bool tripled = rest_.starts_with(std::string(3, rest_[0]));
-    const std::string quote(tripled ? 3 : 1, rest_[0]);
+    const std::string_view whole = rest_.substr(0, python_string_length(rest_));
+    const std::string_view quote = whole.substr(0, python_quote_length(whole));
+    rest_.remove_prefix(whole.size());
     std::string text;
-    for (rest_.remove_prefix(quote.size());
-         !rest_.empty() && !rest_.starts_with(quote) && (tripled || rest_[0] != '\n');
-         rest_.remove_prefix(1)) {
-      if (rest_[0] == '\\' && rest_.size() > 1) rest_.remove_prefix(1);
-      text += rest_[0];
+    for (std::size_t at = quote.size(); at < whole.size() && whole.substr(at) != quote; ++at) {
+      if (whole[at] == '\\' && at + 1 < whole.size()) ++at;
+      text += whole[at];
     }
-    if (rest_.starts_with(quote)) rest_.remove_prefix(quote.size());
     return text;
   }
 

@@ -179,5 +179,20 @@ TEST_F(Misreading, PythonSettlesOnlyWhatNeverChanges) {
   EXPECT_EQ(tp(start + "os.environ['NCCL_P2P_DISABLE'] = '0'\n" + call), "2");
 }
 
+TEST_F(Misreading, APythonDictThatOtherCodeGetsIsNotSettled) {
+  const std::string start = "import vllm\nk = dict(model='qwen3-8b', tensor_parallel_size=2)\n",
+                    call = "\nvllm.LLM(**k)";
+  for (const char* reads :
+       {"print(k)", "f(**k)", "f(k['model'])", "log.info('%s', k)", "f(json.dumps(k))",
+        "a = k['model']", "f(args.k)", "f(k=1)", "if k: pass"}) {
+    EXPECT_EQ(tp(start + reads + call), "2") << reads;
+  }
+  for (const char* shares :
+       {"tune(k)", "a = tune(1, b=k)", "a = k", "tune([k])", "a = [k]", "a, b = k, j",
+        "a = k if b else j", "for c in (k, j): pass", "f[0](k)", "setConfig(k)"}) {
+    EXPECT_THAT(refusal(start + shares + call), HasSubstr("settings out")) << shares;
+  }
+}
+
 }  // namespace
 }  // namespace speccast
