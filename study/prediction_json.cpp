@@ -27,6 +27,7 @@ Json json_of(const PoolReport& pool) {
 
 Json json_of(const ServerReport& server) {
   Json json{{"overloaded", server.overloaded},
+            {"can_start", server.can_start},
             {"settled", server.settled},
             {"ttft_ms", json_of(server.ttft_ms)},
             {"tpot_ms", json_of(server.tpot_ms)},

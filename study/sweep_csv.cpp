@@ -34,6 +34,7 @@ Cells figures_of(const Prediction& prediction, bool best) {
   add("preemptions", prediction.server.preemptions);
   cells.emplace_back("overloaded", prediction.server.overloaded ? "true" : "false");
   cells.emplace_back("best_depth", best ? "true" : "false");
+  cells.emplace_back("can_start", prediction.server.can_start ? "true" : "false");
   return cells;
 }
 

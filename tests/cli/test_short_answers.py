@@ -42,6 +42,12 @@ def test_help_lists_each_input_once_under_its_subject(speccast):
     assert text.count("\n  --isl ") == text.count("\n  --max-seqs ") == 1
 
 
+def test_json_says_whether_the_engine_would_start_the_server(speccast):
+    for drafter, starts in (("eagle3", True), ("mtp", False)):
+        result = speccast.json("predict", *SMALL, "--drafter", drafter)["results"][0]
+        assert result["server"]["can_start"] is starts
+
+
 def test_a_short_answer_warns_only_of_what_can_change_the_decision(speccast):
     # 90% of drafts kept beat 1% beyond any uncertainty, and only the loser's server cannot start.
     words = ["compare", *SMALL, "drafter=none", "drafter=eagle3 assume_accept=0.9"]
