@@ -60,7 +60,7 @@ OffsetFit::OffsetFit(const ServingModel& base, std::span<const Batch> batches)
   const double spread = variation_.spreads[static_cast<int>(Scope::campaign)][kHost];
   for (std::size_t i = 0; i < values_.size(); ++i) {
     const Unknowns::Unknown& unknown = unknowns_.all()[i];
-    if (unknown.scope == Scope::campaign && unknown.direction == kHost)
+    if (unknown.scope == Scope::campaign && !unknown.copy && unknown.direction == kHost)
       values_[i] = kSlowStart / spread;
   }
 }

@@ -32,7 +32,10 @@ bool stays_with_line(Scope scope) {
 class Collector {
  public:
   Collector(const ServingModel& base, std::span<const Batch> batches) : base_(base) {
-    for (const Batch& batch : batches) days_[batch.system.line()].insert(batch.system.day);
+    for (const Batch& batch : batches) {
+      days_[batch.system.line()].insert(batch.system.day);
+      if (batch.system.dated) dated_lines_.insert(batch.system.line());
+    }
   }
 
   std::vector<Wanted> wanted(const Batch& batch, const Belief& belief) const {
@@ -59,6 +62,16 @@ class Collector {
     if (!belief.was_run) add_builds(batch.system, factor, all);
     // Another machine differs from those that the base has seen as one build does from another.
     if (belief.was_run) add_build("machine " + line, factor, all);
+    // Beside a setup's dated runs, an undated campaign may be of any build. It keeps quirks of a
+    // build's size to itself, and so only partly vouches for the newest release.
+    if (!belief.was_run && !batch.system.dated && dated_lines_.contains(line)) {
+      const std::size_t first = all.size();
+      add_build(fmt::format("undated {} {}", line, batch.campaign), factor, all);
+      for (Wanted& each : std::span(all).subspan(first)) {
+        each.unknown.scope = Scope::campaign;
+        each.unknown.copy = true;
+      }
+    }
     for (Wanted& each : all) {
       each.unknown.amd = amd;
       each.unknown.pooled = pooled;
@@ -98,6 +111,7 @@ class Collector {
 
   const ServingModel& base_;
   std::map<std::string, std::set<int>> days_;
+  std::set<std::string> dated_lines_;
 };
 
 std::vector<int> days_for_time(const ServingModel& base, std::span<const Batch> batches) {

@@ -33,7 +33,7 @@ class Unknowns {
     int direction = 0;
     Scope scope{};
     bool shared = false;  ///< One of a scope's offsets, which a profile keeps under `name`.
-    bool copy = false;    ///< Of a cause that the base has fitted.
+    bool copy = false;    ///< Of a cause whose spread is settled, and is not learnt from it.
     bool amd = false, pooled = false;  ///< Of the systems that have it; see Variation::factor.
   };
 

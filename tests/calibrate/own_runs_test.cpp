@@ -54,8 +54,8 @@ TEST(OwnRuns, ASlowNodeDoesNotPassForAModelThatIsSlowOnEveryGpu) {
   }
 }
 
-// The median request of a deep draft is some 4% faster than the run's tau says. A fit that forgot
-// so would lay that to the step, and a prediction would then count it twice.
+// The median request of a deep draft is a few percent faster than the run's tau says. A fit that
+// forgot so would lay that to the step, and a prediction would then count it twice.
 TEST(OwnRuns, ThatAgreeWithThePredictionLeaveItWhereItWas) {
   const Case drafted{{"model", "qwen3-8b"}, {"gpu", "h100"},       {"tp", "1"},
                      {"engine", "sglang"},  {"drafter", "dflash"}, {"depth", "15"},
