@@ -233,8 +233,8 @@ A difference of two runs is judged to about 3% of a step, and the n-gram figure 
 
 {claims()}
 
-Fitted to the record alone, the n-gram token takes {alone:.2f} ms. The shipped fit also holds InferenceX's runs of this
-setup, in which an expert costs less, and one pair of runs does not outweigh them.
+Fitted to the record alone, the n-gram token takes {alone:.2f} ms. The shipped fit's other runs make a verify
+cheaper, and one pair of runs does not outweigh them.
 
 ## Accuracy on runs left out
 
