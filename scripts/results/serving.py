@@ -158,8 +158,8 @@ def set_aside_section(found: list[Outcome], three: list[Outcome]) -> str:
 
 {len(systems)} of InferenceX's systems were drawn by lot before this calibration was designed. They are predicted from one
 fit on all other runs. Only their first scoring was blind: TPOT 11.0%, throughput 11.8% and TTFT 31%, with 82%, 80% and
-70% inside. The tables score them again with today's method, whose later changes were chosen on the development runs. Two of
-them were in an earlier fit, whose terms this one inherits. One campaign is over 15 times slower than expected, so its
+70% inside. The tables score them again with today's method, whose later changes were chosen on the development runs, though
+DeepSeek-V4-Pro on the MI355X prompted two. Two of the systems were in an earlier fit, whose terms this one inherits. One campaign is over 15 times slower than expected, so its
 three runs are refused.
 
 {table(["Left out", *HEADER], [*system_scores(found), three_score(three)])}
