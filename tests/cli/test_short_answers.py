@@ -43,13 +43,15 @@ def test_help_lists_each_input_once_under_its_subject(speccast):
 
 
 def test_json_says_whether_the_engine_would_start_the_server(speccast):
-    for drafter, starts in (("eagle3", True), ("mtp", False)):
-        result = speccast.json("predict", *SMALL, "--drafter", drafter)["results"][0]
+    # vLLM has had DSpark since 0.25.
+    for version, starts in (("0.25.0", True), ("0.24.0", False)):
+        words = ["predict", *SMALL, "--drafter", "dspark", "--engine-version", version]
+        result = speccast.json(*words)["results"][0]
         assert result["server"]["can_start"] is starts
 
 
 def test_a_short_answer_warns_only_of_what_can_change_the_decision(speccast):
-    # 90% of drafts kept beat 1% beyond any uncertainty, and only the loser's server cannot start.
+    # 90% of drafts kept beat 1% beyond any uncertainty, and only the loser has a warning.
     words = ["compare", *SMALL, "drafter=none", "drafter=eagle3 assume_accept=0.9"]
     words.append("drafter=mtp assume_accept=0.01")
     untrained = "comes with no MTP layer"
