@@ -188,7 +188,13 @@ class Recommender {
     if (search_.standing(pick_).breach == 0) {
       beyond_ = beyond_limits();
       if (!is_sure(pick_) && search_.standing(pick_).is_sound()) {
-        screen_.explore(eligible_, kSideBudget, Caution::whole_interval);
+        // More of the pick's own servers is the safest bet, and then bounds the wider search.
+        const int server = screen_.fleet(pick_).server;
+        const Filter alike = [&](const Fleet& fleet) {
+          return fleet.server == server && eligible_(fleet);
+        };
+        for (const Filter& among : {alike, eligible_})
+          screen_.explore(among, kSideBudget, Caution::whole_interval);
         const auto safest = screen_.best_of(eligible_, Caution::whole_interval);
         if (safest && is_sure(*safest)) cautious_ = safest;
       }

@@ -134,8 +134,11 @@ Standing Screen::standing(std::size_t fleet, const Figures& figures, Caution cau
   }
   if (caution == Caution::none) return standing;
   const double margin = caution == Caution::whole_interval ? figures[kSpread] : 0;
+  // A first token is on time at the slow end only if the fleet still keeps up there.
+  const bool queues = demands.ttft != kUnlimited && fleets_.all[fleet].users == 0;
   standing.breach = std::max({0.0, figures[kLimitTpot] + margin - demands.tpot,
-                              figures[kLimitTtft] + margin - demands.ttft, 1.0 * figures[kLoad]});
+                              figures[kLimitTtft] + margin - demands.ttft,
+                              figures[kLoad] + (queues ? margin : 0)});
   standing.lacks_hits = fleets_.all[fleet].steady.lacks_hits;
   standing.may_overload = figures[kRisk] > 0;
   if (demands.ttft == kUnlimited && figures[kLoad] < 0) {
