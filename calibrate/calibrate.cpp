@@ -44,6 +44,33 @@ std::vector<Run> unmixed(std::vector<Run> runs, const Profile& profile) {
   return runs;
 }
 
+/// Says which figures cannot be used as the user probably expects.
+void note_unused(std::span<const Run> runs, FitReport& report) {
+  constexpr double kShortStep = 0.85;
+  const auto mixed = std::ranges::find_if(runs, [](const Run& run) {
+    return run.tau > 1 && !has_one_draft(run) && !run.inputs.has(col::assume_tau) &&
+           !run.inputs.has(col::assume_accept);
+  });
+  if (mixed != runs.end()) {
+    report.notes.push_back(
+        mixed->place +
+        " has the tau of a mix of depths or workloads. Such runs correct step times but not "
+        "acceptance, so predictions will not reproduce their speed; add a run of one depth and "
+        "workload");
+  }
+  const auto short_step = std::ranges::find_if(runs, [](const Run& run) {
+    return run.step_ms && run.tpot_ms && run.tau &&
+           *run.step_ms < kShortStep * *run.tpot_ms * *run.tau;
+  });
+  if (short_step != runs.end()) {
+    report.notes.push_back(
+        short_step->place +
+        " has a step_ms well below tpot_ms times tau. step_ms includes the waits for other "
+        "requests' prompts, and is fitted in place of tpot_ms; leave it out if yours times "
+        "decoding alone");
+  }
+}
+
 }  // namespace
 
 Calibration calibrate(const Evidence& evidence, const Profile& base,
@@ -72,6 +99,7 @@ Calibration calibrate(const Evidence& evidence, const Profile& base,
     }
   }
   pass_over(refusals, report);
+  note_unused(runs, report);
   if (runs.empty() && result.runs_known == 0 && evidence.measurements.empty() &&
       evidence.traces.empty() && evidence.curves.empty()) {
     fail("the files hold nothing measured; give runs with a figure such as tpot_ms or tau");

@@ -18,6 +18,12 @@ constexpr double kTelling = 0.05, kUnwell = 1.5;
 constexpr double kMissed = 0.25;
 constexpr std::size_t kMostSetups = 4;
 
+/// What two runs share if one repeats the other.
+Case setting_of(Case inputs) {
+  inputs.set(col::concurrency, inputs.integer(col::concurrency).value_or(1));
+  return inputs.set(col::id, "").set(col::campaign, "").set(col::requests, "");
+}
+
 const char* part_of(Term term) {
   using enum Term;
   if (is_host_term(term) || term == draft_host || term == unoverlapped) return "its host";
@@ -148,8 +154,10 @@ std::string next_run(std::span<const Run> runs, const Profile& profile,
   std::vector<Case> cases;
   std::vector<std::string> words;
   const auto consider = [&](std::string_view column, double value, std::string text) {
-    if (like.real(column) == value) return;
-    cases.push_back(Case(like).set(column, value));
+    const Case next = Case(like).set(column, value);
+    const auto is_next = [&](const Run& run) { return setting_of(run.inputs) == setting_of(next); };
+    if (std::ranges::any_of(runs, is_next)) return;
+    cases.push_back(next);
     words.push_back(std::move(text));
   };
   const int more = std::clamp(kLoadStep * load(*heaviest), 16, kMostStreams);

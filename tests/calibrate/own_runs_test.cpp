@@ -77,6 +77,23 @@ TEST(OwnRuns, ThatAgreeWithThePredictionLeaveItWhereItWas) {
   }
 }
 
+TEST(OwnRuns, FiguresThatCannotBeUsedAsGivenAreNamed) {
+  const Case drafted = mine(4).update({{"engine", "sglang"}, {"drafter", "eagle3"}});
+  const auto notes_on = [](const speccast::Run& run) {
+    Evidence evidence;
+    evidence.runs.push_back(run);
+    return testing::PrintToString(calibrate(evidence, shipped_profile()).report.notes);
+  };
+  using testing::HasSubstr;
+  EXPECT_THAT(
+      notes_on({.inputs = Case(drafted).set("adaptive_depth", "on"), .tpot_ms = 8, .tau = 2.5}),
+      HasSubstr("but not acceptance"));
+  EXPECT_THAT(notes_on({.inputs = drafted, .tpot_ms = 8, .step_ms = 15, .tau = 2.5}),
+              HasSubstr("step_ms well below"));
+  EXPECT_THAT(notes_on({.inputs = drafted, .tpot_ms = 8, .step_ms = 19, .tau = 2.5}),
+              testing::Not(testing::AnyOf(HasSubstr("well below"), HasSubstr("not acceptance"))));
+}
+
 TEST(OwnRuns, TheirOrderMakesNoDifferenceAndOneDoesNotOutvoteSix) {
   const Evidence good = runs_slower_by(1.2, {1, 2, 4, 8, 12, 16}), odd = runs_slower_by(3.6, {8});
   Evidence both = odd;
