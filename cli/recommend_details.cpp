@@ -111,7 +111,8 @@ void add_runs(Report& report, const Recommendation& recommendation, const Namer&
   report.table(std::move(table));
   report.paragraph(
       (doubt.expected_gain > 0
-           ? fmt::format("Choosing again afterwards should improve {} by {} on average.",
+           ? fmt::format("Choosing again afterwards should improve {} by {} on average, counting "
+                         "what any broken limit would cost to mend.",
                          title_of(metric_of(recommendation.goal)), percent(doubt.expected_gain))
            : "It would settle whether the limits are kept.") +
       " Give the results to 'speccast calibrate', and ask again with its profile.");

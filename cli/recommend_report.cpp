@@ -145,6 +145,11 @@ std::string how_sure(const Recommendation& recommendation, const Namer& name) {
   return words;
 }
 
+bool costs_the_same(const Duel& duel) {
+  return std::abs(dollars_per_hour(duel.first.prediction) -
+                  dollars_per_hour(duel.second.prediction)) < 0.005;
+}
+
 /// How the second of a duel fares against the first: "is 12% cheaper (5% to 20%)".
 std::string outcome(const Duel& duel, Goal goal) {
   const std::string first = remark_on(duel.first.prediction),
@@ -155,7 +160,7 @@ std::string outcome(const Duel& duel, Goal goal) {
     return fmt::format("the best with it fails ({})", second);
   if (is_fixed_by_load(goal, duel.first.inputs)) {
     const Prediction &with = duel.second.prediction, &without = duel.first.prediction;
-    if (std::abs(dollars_per_hour(with) - dollars_per_hour(without)) < 0.005) {
+    if (costs_the_same(duel)) {
       return fmt::format("it costs the same, and users get {} tok/s against {}, waits included",
                          figure(tok_s_with_wait(with)), figure(tok_s_with_wait(without)));
     }
@@ -170,9 +175,13 @@ std::string outcome(const Duel& duel, Goal goal) {
 }
 
 /// "pays", or "probably does not pay" if the interval of the change holds none.
-std::string pays(const Duel& duel) {
+std::string pays(const Duel& duel, Goal goal) {
   const bool both_work =
       remark_on(duel.first.prediction).empty() && remark_on(duel.second.prediction).empty();
+  // It may then be the faster, and lose only for being harder to run.
+  if (both_work && !duel.second_wins && is_fixed_by_load(goal, duel.first.inputs) &&
+      costs_the_same(duel))
+    return "saves no money";
   const bool open =
       both_work && !has_arrivals(duel.first.inputs) && duel.change.lo < 0 && duel.change.hi > 0;
   // Within a quarter of a half-width of no change, neither side wins two times in three.
@@ -185,7 +194,8 @@ std::string on_speculation(const Recommendation& recommendation) {
   const Prediction& pick = recommendation.pick().prediction;
   std::string words;
   if (const auto& duel = recommendation.speculation; duel && recommendation.meets_limits) {
-    words = fmt::format("Speculation {}: {}.", pays(*duel), outcome(*duel, recommendation.goal));
+    words = fmt::format("Speculation {}: {}.", pays(*duel, recommendation.goal),
+                        outcome(*duel, recommendation.goal));
   }
   if (pick.accept_by_position.empty()) return words;
   std::string even;
@@ -200,8 +210,9 @@ std::string on_speculation(const Recommendation& recommendation) {
 std::string on_splitting(const Recommendation& recommendation) {
   const auto& duel = recommendation.splitting;
   if (!duel || !recommendation.meets_limits) return "";
-  std::string words = fmt::format("A separate prefill pool {}: {}.", pays(*duel),
-                                  outcome(*duel, recommendation.goal));
+  std::string words =
+      fmt::format("A separate prefill pool {}: {}.", pays(*duel, recommendation.goal),
+                  outcome(*duel, recommendation.goal));
   if (const auto& plain = recommendation.plain_splitting;
       recommendation.speculation_decides_split()) {
     words += fmt::format(" Speculation decides that: with no drafter it {}, as {}.",

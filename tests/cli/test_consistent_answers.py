@@ -115,3 +115,25 @@ def test_a_draft_that_can_never_pay_asks_for_no_measurement(speccast):
     text = said(speccast(*words.split()))
     assert "cannot pay at this depth" in text
     assert "speccast probe" not in text
+
+
+FLEET = ["recommend", "--model", "qwen3-32b", "--gpu", "h100", "--max-gpus", 32, "--rate", 20]
+FLEET += ["--isl", 4000, "--osl", 300, "--max-tpot-ms", 30, "--max-ttft-ms", 1500]
+
+
+def test_a_pick_near_its_capacity_comes_with_a_fleet_that_is_sure_of_its_first_token(speccast):
+    answer = speccast.json(*FLEET)
+    assert answer["pick"]["ttft_ms"]["hi"] > 1500 >= answer["cautious"]["ttft_ms"]["hi"]
+
+
+def test_a_tie_on_price_is_not_called_a_loss(speccast):
+    assert "pool saves no money: it costs the same" in said(speccast(*FLEET))
+
+
+def test_the_next_run_is_not_one_that_was_just_given(speccast):
+    rows = [
+        f"qwen3-30b-a3b,h100,1,eagle3,2000,512,2.4,{run}" for run in ("1,2.6", "8,5.5", "32,11")
+    ]
+    header = "model,gpu,tp,drafter,isl,osl,tau,concurrency,tpot_ms"
+    runs = speccast.write("runs.csv", "\n".join([header, *rows]))
+    assert "is one stream" not in said(speccast("calibrate", runs, "--out", "own.json"))
