@@ -48,8 +48,7 @@ std::vector<Run> unmixed(std::vector<Run> runs, const Profile& profile) {
 void note_unused(std::span<const Run> runs, FitReport& report) {
   constexpr double kShortStep = 0.85;
   const auto mixed = std::ranges::find_if(runs, [](const Run& run) {
-    return run.tau > 1 && !has_one_draft(run) && !run.inputs.has(col::assume_tau) &&
-           !run.inputs.has(col::assume_accept);
+    return run.tau > 1 && !has_one_draft(run) && !assumes_acceptance(run);
   });
   if (mixed != runs.end()) {
     report.notes.push_back(

@@ -77,11 +77,14 @@ std::vector<Reading> readings_of(const Run& run, bool means) {
   return readings;
 }
 
+bool assumes_acceptance(const Run& run) {
+  return run.inputs.has(col::assume_tau) || run.inputs.has(col::assume_accept);
+}
+
 bool has_one_draft(const Run& run) {
   const Case& inputs = run.inputs;
   return !inputs.has(col::depth_schedule) && inputs.text(col::adaptive_depth) != "on" &&
-         inputs.text(col::workload).find('=') == std::string::npos &&
-         !inputs.has(col::assume_tau) && !inputs.has(col::assume_accept);
+         inputs.text(col::workload).find('=') == std::string::npos && !assumes_acceptance(run);
 }
 
 std::vector<bool> latencies_are_means(std::span<const Run> runs,

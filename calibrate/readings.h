@@ -18,6 +18,7 @@ struct Reading {
 /// Every figure of a run. With `means`, its ttft_ms and tpot_ms are means over requests.
 std::vector<Reading> readings_of(const Run& run, bool means);
 
+bool assumes_acceptance(const Run& run);
 /// Whether a run's tau is that of one depth on one workload, with no acceptance assumed.
 bool has_one_draft(const Run& run);
 

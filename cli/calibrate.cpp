@@ -39,9 +39,8 @@ TextTable runs_table(const FitReport& fit, const Profile& profile, bool every_fi
     last = &each.inputs;
     const Deployment deployment = deployment_on(profile, each.inputs, false);
     const std::string_view load = load_column(each.inputs);
-    const std::string depth = each.inputs.text(col::adaptive_depth) == "on"
-                                  ? "adaptive depth"
-                                  : fmt::format("depth {}", deployment.depth);
+    const std::string depth =
+        deployment.drafter.adaptive ? "adaptive depth" : fmt::format("depth {}", deployment.depth);
     const std::string name =
         fmt::format("{} x {}, {}, {}, {} {}", gpus_in_all(deployment), deployment.gpu.name,
                     deployment.model.quant, depth, load, each.inputs.real(load).value_or(1));
