@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/routes.h"
+#include "models/find_op.h"
 #include "models/plan.h"
 
 namespace speccast::engine {
@@ -45,16 +46,7 @@ struct Job {
 
 TokenRuns token_runs(const Pass& pass, const StepShape& shape);
 
-/// The first op of that type, or null.
-template <typename Kind>
-const Kind* find_op(const Pass& pass) {
-  for (const Block& block : pass.blocks) {
-    for (const PlannedOp& planned : block.ops) {
-      if (const Kind* op = std::get_if<Kind>(&planned.op)) return op;
-    }
-  }
-  return nullptr;
-}
+using speccast::find_op;
 
 /// Throws InputError if the inputs are bad or the sweep is too large.
 std::vector<Job> plan_sweep(const Case& inputs, const Gpu& gpu, const SweepAxes& axes,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "models/find_op.h"
 #include "models/op_weights.h"
 #include "sim/prices/op_scales.h"
 #include "sim/profile.h"
@@ -25,15 +26,6 @@ Op routed(Experts experts, const ExpertLoad& load) {
 bool runs_in_halves(const Deployment& deployment, const StepShape& shape) {
   return deployment.pools.two_batch_overlap && deployment.layout.dp > 1 &&
          (shape.sequences > 1 || shape.prefill_tokens > 1);
-}
-
-const Experts* routed_experts(const Pass& pass) {
-  for (const Block& block : pass.blocks) {
-    for (const auto& [role, op] : block.ops) {
-      if (const auto* experts = std::get_if<Experts>(&op)) return experts;
-    }
-  }
-  return nullptr;
 }
 
 TokenGroups token_groups(const Deployment& deployment, const Pass& pass, const Experts& op) {
@@ -145,7 +137,7 @@ PassShares StepPricer::shares_of(const Pass& pass, const Terms& terms) const {
   PassShares shares{pass.prefill_tokens /
                     std::max(1.0 * pass.prefill_tokens + pass.sequences * pass.width, 1.0)};
   const bool verifies = pass.kind == Pass::Kind::target && pass.width > 1;
-  if (const Experts* op = verifies ? routed_experts(pass) : nullptr) {
+  if (const Experts* op = verifies ? find_op<Experts>(pass) : nullptr) {
     TokenGroups tokens = token_groups(deployment_, pass, *op);
     const auto touched = [&] {
       return target_router_->load(tokens, 1, terms[Term::agreement]).touched;
